@@ -4,10 +4,10 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { InfrastructureSpec } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { run, tryRun } from "../../libs/base/programs.js";
+import { run } from "../../libs/base/programs.js";
 import { renderRuleset } from "../../services/node-agent/agent/drivers/firewall/ruleset.js";
 import { networkProfile } from "../../services/node-agent/hub/assignment/node-network-profile.js";
-import { nftTool } from "../support/nft.js";
+import { nftInNamespaces } from "../support/nft.js";
 import { unless } from "../support/skip.js";
 
 const NODE = "192.0.2.1";
@@ -25,11 +25,7 @@ const INTERNAL_PORTS = ["tcp/7946", "udp/7946", "tcp/4240", "udp/8472", "tcp/102
 const ETCD = "tcp/2379";
 const NODE_PORT = "tcp/30080";
 
-const canUnshare = await tryRun(["unshare", "--net", "true"]).then(
-  ({ code }) => code === 0,
-  () => false,
-);
-const nft = canUnshare ? await nftTool() : { obstacle: "network namespaces cannot be made here" };
+const nft = await nftInNamespaces();
 
 function rulesetOf(network) {
   const host = kinds.host.complete({ metadata: { labels: { "oakum/cluster": "k", "oakum/group": "control-plane" } } });

@@ -65,7 +65,7 @@ async function checkAddressIsFree({ blueprint, world }: ClusterCheck, address: s
 }
 
 /** Checks what the cluster asks of the Provider of its infrastructure. That Provider may be missing. */
-async function checkBalancers(check: ClusterCheck, infrastructure: InfrastructureSpec): Promise<void> {
+async function checkAtProvider(check: ClusterCheck, infrastructure: InfrastructureSpec): Promise<void> {
   const { metadata, spec } = check.blueprint.cluster;
   const provider = (await check.world.find(kinds.provider, metadata.project, infrastructure.provider))?.spec;
   const rules = provider && findProviderRules(provider);
@@ -76,6 +76,7 @@ async function checkBalancers(check: ClusterCheck, infrastructure: Infrastructur
   }
 
   checkVia(infrastructure.endpoint?.via, "via: nodes or via: hosts", check.field.at("endpoint"));
+  if (infrastructure.network) rules?.checkKubernetesNetwork?.(infrastructure, check.field);
   for (const [index, ingress] of spec.ingresses.entries()) {
     const item = check.field.at("ingresses", index);
     checkVia(ingress.via, "via: hosts", item);
@@ -90,7 +91,7 @@ async function checkInfrastructure(check: ClusterCheck, infrastructure: Infrastr
   checkNetwork(infrastructure, field);
   const fromClass = field.at("class").quoting(FROM_CLASS).at("infrastructure");
   checkNodeSoftware(infrastructure, fromClass, classSpec.infrastructure);
-  await checkBalancers(check, infrastructure);
+  await checkAtProvider(check, infrastructure);
 
   // A provider that the class itself names has been checked with the class, but a patch may have chosen another.
   const isPatched = classSpec.patches.some(({ target }) => target?.infrastructure);

@@ -313,3 +313,37 @@ test("the proxy is not used inside the cluster, and its settings do not change w
   site.statusOf("c1").facts.singleAddresses.push(API_ADDRESS);
   assert.equal(site.assignmentOf("c1", project).stateId, stateId);
 });
+
+test("a host in another subnet is told of vxlan, and joins a cluster that has it", () => {
+  function waitIn(podNetwork) {
+    const site = new Site(["c1", "w2"], { network: { podNetwork } });
+    site.join("c1");
+    site.statusOf("w2").facts.networks = ["203.0.113.0/24"];
+    return site.waitOf("w2");
+  }
+  assert.match(waitIn("routed"), /make a cluster with podNetwork: vxlan/);
+  assert.equal(waitIn("vxlan"), "");
+});
+
+test("where nodes balance the API, a newcomer waits for its own balancer, and a new server for the others' too", () => {
+  const site = new Site(["c1", "c2", "w3", "w4"], { endpoint: { via: "nodes", port: 6443 } });
+  const load = (name) =>
+    Object.assign(site.statusOf(name), { apiBalancer: { peers: site.networkOf(name).apiBalancer.members } });
+  site.join("c1", "w3", "w4");
+  assert.equal(site.networkOf("c1").apiAddress, undefined);
+  assert.match(site.waitOf("c2"), /c2 must still start its balancer/);
+  site.statusOf("c2").apiBalancer = { peers: [], problem: "the port is taken" };
+  assert.match(site.waitOf("c2"), /cannot run its balancer for the API: the port is taken/);
+
+  for (const name of ["c1", "c2"]) load(name);
+  site.disconnect("w4");
+  assert.equal(site.waitOf("c2"), "the balancers of w3 must still load c2");
+  load("w3");
+  assert.equal(site.waitOf("c2"), "");
+
+  const { packages, services } = site.assignmentOf("w3").state;
+  assert.deepEqual(
+    ["libnginx-mod-stream" in packages, "nginx" in services, "keepalived" in packages],
+    [true, true, false],
+  );
+});

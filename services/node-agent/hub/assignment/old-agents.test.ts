@@ -42,3 +42,12 @@ test("an old agent is sent nothing that it would ignore, or take for an empty fi
   }
   assert.equal(refusalOf({ facts: OLD }, { files: { "/f": { content: "a rendered template" } } }), undefined);
 });
+
+test("an old agent is not made a node of a network that it cannot set up", () => {
+  const refusalIn = (infrastructure, facts = OLD) =>
+    whyAgentIsTooOld(kinds.host.complete({ status: { facts } }), HostProfileSpec.create(), false, infrastructure);
+  assert.match(refusalIn({ network: { podNetwork: "vxlan" } }), /too old for podNetwork: vxlan; set the Project's/);
+  assert.match(refusalIn({ endpoint: { via: "nodes" } }), /too old for endpoint.via: nodes/);
+  assert.equal(refusalIn({ network: { podNetwork: "vxlan" } }, NEW), undefined);
+  assert.equal(refusalIn({ network: { podNetwork: "" }, endpoint: { via: "hosts" } }), undefined);
+});

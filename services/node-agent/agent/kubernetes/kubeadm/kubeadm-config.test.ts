@@ -9,6 +9,11 @@ const operation = (change) =>
 const flagCases = [
   ["the node's address is its node-ip", {}, { "node-ip": "192.0.2.1" }],
   ["a dual-stack node has both addresses", { addresses: ["192.0.2.1", "::1"] }, { "node-ip": "192.0.2.1,::1" }],
+  [
+    "the provider's id is passed on",
+    { providerId: "aws:///a/i-1" },
+    { "node-ip": "192.0.2.1", "provider-id": "aws:///a/i-1" },
+  ],
   ["a class can choose the node-ip", { bootstrap: { kubeletExtraArgs: { "node-ip": "::" } } }, { "node-ip": "::" }],
   [
     "Kubernetes' own labels are kept from the kubelet",
@@ -40,4 +45,11 @@ test("an adopted cluster keeps the settings that a class cannot express", () => 
   const cluster = new KubeadmConfig(operation()).cluster({ certificatesDir: "/pki", kubernetesVersion: "v1.30.0" });
   assert.equal(cluster.certificatesDir, "/pki");
   assert.equal(cluster.kubernetesVersion, "v1.31.0");
+});
+
+test("nodes that balance the API call themselves, and the certificate has the name for outsiders", () => {
+  const config = new KubeadmConfig(operation({ endpoint: { via: "nodes", address: "api.example", port: 443 } }));
+  const { controlPlaneEndpoint, apiServer } = config.cluster();
+  assert.deepEqual([controlPlaneEndpoint, apiServer.certSANs], ["127.0.0.1:6444", ["api.example"]]);
+  assert.equal(config.init().localAPIEndpoint.bindPort, 443);
 });
