@@ -5,8 +5,12 @@ import { EC2 } from "@aws-sdk/client-ec2";
 import { ElasticLoadBalancingV2 } from "@aws-sdk/client-elastic-load-balancing-v2";
 import { SimulatedSettings } from "../../libs/api/index.js";
 import { SharedCluster } from "../../libs/simulator/shared-cluster.js";
-import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
+import { runAgent } from "../../services/node-agent/agent/agent.js";
+import { simulatedNode } from "../../services/node-agent/agent/kubernetes/simulated-node.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
+import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
 import { AwsProxy } from "./aws-proxy.js";
+import { disguisedAsReal } from "./cloud.js";
 import { documents, resource } from "./manifests.js";
 import { MOTO_ENVIRONMENT, startMoto } from "./moto.js";
 import { scratch } from "./scratch.js";
@@ -120,19 +124,22 @@ export class FakeAws {
     const { hostname, runcmd } = JSON.parse(userData.replace("#cloud-config", ""));
     const [, joinToken, address, publicAddress] = /JOIN_TOKEN=(\S+) sh \S+ '(\S+)' '(\S+)'/.exec(runcmd.at(-1).at(-1));
     const stopping = new AbortController();
-    const agent = {
-      hostname,
-      joinToken,
-      stateDir: scratch(),
-      findHub: async () => ({ address, publicAddress }),
-      surroundings: { cluster: this.#kubernetes, faults: () => SimulatedSettings.create() },
-      log: { info() {}, warn() {} },
-    };
-    const running = runSimulatedAgent(agent, stopping.signal);
+    const findHub = async () => ({ address, publicAddress });
+    const running = this.#runAgent(hostname, { joinToken, findHub }, stopping.signal);
     function stop() {
       stopping.abort();
       return running;
     }
     this.#agents.set(instanceId, { stop });
+  }
+
+  /** The host passes for a real one, because the hub takes every machine of this Provider for real. */
+  async #runAgent(hostname, link, signal) {
+    const system = await simulatedSystem(hostname);
+    const surroundings = { cluster: this.#kubernetes, faults: () => SimulatedSettings.create() };
+    const kubernetes = simulatedNode(hostname, system, surroundings);
+    const folder = new StateFolder(scratch());
+    const log = { info() {}, warn() {} };
+    await runAgent({ ...link, system: disguisedAsReal(system), kubernetes, folder, log }, signal);
   }
 }

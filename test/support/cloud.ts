@@ -15,7 +15,7 @@ export const clusterOf = (name, replicas) =>
   resource("Cluster", name, { class: "web", workers: { deployments: [{ name: "web", class: "server", replicas }] } });
 
 /** Makes a simulated host report the facts of a real one. */
-function disguisedAsReal(system) {
+export function disguisedAsReal(system) {
   return { ...system, facts: async () => ({ ...(await system.facts()), simulated: false, cgroupVersion: 2 }) };
 }
 

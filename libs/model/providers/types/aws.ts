@@ -10,7 +10,6 @@ import {
 } from "../../../api/index.js";
 import type { Whole } from "../../../api/kind.js";
 import { HOUR_MS, isDurationWithin, SECOND_MS } from "../../../api/units.js";
-import { isLoopback } from "../../../base/address.js";
 import { normalNetwork } from "../../../base/networks.js";
 import { quote } from "../../../base/text.js";
 import { isHeldByHosts } from "../../kubernetes/endpoint.js";
@@ -33,6 +32,7 @@ const ROOT_DISK_TYPES = ["gp3", "gp2"];
 const NO_ADDRESS = "AWS gives a load balancer a DNS name; remove this";
 
 const REGION = /^[a-z]{2,4}(-[a-z]+)+-\d+$/;
+const LOOPBACK_HOST = /^(127(\.\d+){3}|localhost|\[::1\])$/;
 const INSTANCE_TYPE = /^[a-z][a-z0-9-]*\.[a-z0-9-]+$/;
 const BALANCER_NAME = /^[a-z0-9-]+\/[a-z0-9.-]+$/;
 /** Load balancers allow fewer characters in tags than instances do. */
@@ -53,7 +53,7 @@ function checkIds(prefix: string, ids: readonly string[], field: Field): void {
 
 function checkEndpoint(endpoint: string, field: Field): void {
   const url = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
-  const isLocal = url?.protocol === "http:" && isLoopback(`${url.hostname}:`);
+  const isLocal = url?.protocol === "http:" && LOOPBACK_HOST.test(url.hostname);
   if (url?.protocol !== "https:" && !isLocal) {
     field.report("must be an https URL, or an http URL on loopback, because join tokens are sent to it");
   } else if (url.username || url.password) {
