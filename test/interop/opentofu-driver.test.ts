@@ -1,4 +1,5 @@
 // The opentofu provider's driver, with the real tofu and a module of built-in resources.
+
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
@@ -8,6 +9,7 @@ import { InstanceSpec } from "../../libs/api/index.js";
 import { openTofuStateKind } from "../../libs/api/kinds.js";
 import { listEvents } from "../../libs/store/events.js";
 import { updateStatus } from "../../libs/store/writes.js";
+import { collectAbandonedRuns } from "../../services/provisioner/providers/opentofu/runs.js";
 import { eventually } from "../support/eventually.js";
 import { FolderCloud, filesHolding, killTofu, startDriverBench, tofuProgram } from "../support/opentofu.js";
 import { assertConforms } from "../support/providers.js";
@@ -206,7 +208,7 @@ describe("the opentofu driver", { ...unless(tofu.obstacle), concurrency: 2 }, ()
   });
 
   test("waits for another provisioner's run, and reports its whole plan once it cannot be running", async () => {
-    const { cloud, backend, spec, machineUid, reopen } = await setUp();
+    const { cloud, replica, backend, spec, machineUid, reopen } = await setUp();
     const other = await reopen({}, bench.newReplica());
     cloud.turnOn("hold");
     const starting = backend.start(spec, NEVER);
@@ -225,8 +227,16 @@ describe("the opentofu driver", { ...unless(tofu.obstacle), concurrency: 2 }, ()
     assert.equal(planned.reason, "StartInterrupted");
     const addresses = ["module.serial.terraform_data.this", "terraform_data.boot", "terraform_data.vm"];
     assert.deepEqual(planned.message.split(": ").at(-1).split(", ").sort(), addresses);
-    // The first provisioner still has the run's log, which knows more.
-    await eventually(() => assert.rejects(backend.start(spec, NEVER), /terraform_data.vm \(id /));
+
+    // The first provisioner comes back without the lead, and hands in what the run's log knows.
+    await eventually(async () => {
+      const stopping = new AbortController();
+      const collecting = collectAbandonedRuns(replica.context, stopping.signal);
+      stopping.abort();
+      await collecting;
+      assert.deepEqual(replica.runFolders(), []);
+    });
+    await assert.rejects(other.start(spec, NEVER), /terraform_data.vm \(id /);
     assert.equal(cloud.instanceIds().length, 1);
   });
 });

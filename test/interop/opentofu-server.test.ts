@@ -8,7 +8,7 @@ import { eventually } from "../support/eventually.js";
 import { newRepository } from "../support/git.js";
 import { resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
-import { FolderCloud, killTofu, tofuProgram, waitForReadiness } from "../support/opentofu.js";
+import { FolderCloud, tofuProgram, waitForReadiness } from "../support/opentofu.js";
 import { seedDataFolder } from "../support/postgres-template.js";
 import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -58,21 +58,6 @@ describe("an opentofu Provider", unless(tofu.obstacle), () => {
     assert.deepEqual(cloud.instanceIds(), [status.instanceId]);
     assert.equal(status.providerId, status.instanceId.replace("vm-", "folder://"));
     await oakum.fails(["get", "opentofustates"], { code: 2, error: /opentofustates/ });
-  });
-
-  test("says what a killed tofu may have left, and goes on after a retry", async () => {
-    cloud.turnOn("hold");
-    await oakum.applyManifest(resource("Machine", "db", { provider: "tofu" }));
-    killTofu(await cloud.heldPid(), { withKeeper: false });
-    cloud.turnOff("hold");
-    await waitUntil("machine", "db", /^StartInterrupted/);
-    const { stdout } = await oakum.run(["why", "machine", "db"]);
-    assert.match(stdout.replace(/\s+/g, " "), /oakum\/machine-uid=.*terraform_data.vm \(id .*`oakum machine retry db`/);
-    assert.equal(cloud.instanceIds().length, 2);
-
-    await oakum.ok(["machine", "retry", "db"]);
-    await waitUntil("machine", "db", /^WaitingForAgent/);
-    assert.ok((await oakum.events("machine", "db")).some(({ reason }) => reason === "ResourcesLeft"));
   });
 
   test("keeps its states through a new master key, a backup and a restore", async (t) => {

@@ -179,7 +179,7 @@ describe("the example module on moto", unless(tofu.obstacle ?? moto.obstacle ?? 
     );
     const agent = enrolFrom(Buffer.from(UserData.Value, "base64").toString(), "web-1");
     t.after(() => agent.stop());
-    await oakum.ok(["wait", "machine", "web-1", "--timeout", "2m"]);
+    await oakum.converge(JSON.stringify(machine));
     await remove("web-1");
   });
 

@@ -87,4 +87,17 @@ describe("an opentofu Provider", unless(tofu.obstacle), () => {
     assert.equal(cloud.instanceIds().length, 1);
     await remove("orphan");
   });
+
+  test("says what a killed tofu may have left, and goes on after a retry", async () => {
+    killTofu(await startHeld("db"), { withKeeper: false });
+    cloud.turnOff("hold");
+    await waitForReadiness(oakum, "machine", "db", /^StartInterrupted/);
+    const { stdout } = await oakum.run(["why", "machine", "db"]);
+    assert.match(stdout.replace(/\s+/g, " "), /oakum\/machine-uid=.*terraform_data.vm \(id .*`oakum machine retry db`/);
+    assert.equal(cloud.instanceIds().length, 1);
+
+    await oakum.ok(["machine", "retry", "db"]);
+    await waitForReadiness(oakum, "machine", "db", /^WaitingForAgent/);
+    assert.ok((await oakum.events("machine", "db")).some(({ reason }) => reason === "ResourcesLeft"));
+  });
 });

@@ -11,8 +11,6 @@ import { callTimeoutOf, DEFAULT_CALL_TIMEOUT_MS } from "../providers/call-timeou
 const DEFAULT_PARALLEL = 32;
 const MAX_FAILURE_LENGTH = 1_500;
 
-export { callTimeoutOf };
-
 /** Returns a backend's error in the form in which it is stored. Only a ProviderError has a reason of its own. */
 export function failureOf(error: unknown, defaultReason: Reason): Failure {
   const message = messageOf(error).slice(0, MAX_FAILURE_LENGTH);

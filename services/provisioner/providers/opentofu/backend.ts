@@ -19,7 +19,7 @@ import { findIgnoredInputs, findInterfaceProblems, inputsOf, valuesFor } from ".
 import { describeFailure, errorsIn, plannedCreates, wasInterrupted } from "./output.js";
 import { type CommandResult, PLAN_FILE, RunFolder } from "./run-folder.js";
 import { type RunContext, Runs } from "./runs.js";
-import { withEncryption } from "./state-file.js";
+import { emptyState, withEncryption } from "./state-file.js";
 import {
   describeUntracked,
   removeState,
@@ -140,9 +140,9 @@ export class OpenTofuBackend implements Backend {
   async #checkModule(files: ModuleFiles, secrets: Secrets, signal: AbortSignal): Promise<InitialisedModule> {
     const module = await this.#modules.initialise(this.#tofuWith(this.#settings.environment, secrets), files, signal);
     const problems = findInterfaceProblems(module.declared, this.#settings);
-    if (problems.length > 0)
-      throw new Error(`the module ${this.#settings.module} does not fit: ${problems.join(". Also, ")}`);
-    return module;
+    if (problems.length === 0) return module;
+    const numbered = problems.map((problem, index) => (problems.length > 1 ? `(${index + 1}) ${problem}` : problem));
+    throw new Error(`the module ${this.#settings.module} does not fit: ${numbered.join(" ")}`);
   }
 
   /** Destroys what an earlier start has left, unless that start may have left more, or its host is in use. */
@@ -262,7 +262,8 @@ export class OpenTofuBackend implements Backend {
     const tofu = withEncryption({ ...module.tofu, secrets: [...module.tofu.secrets, ...secrets] }, passphrase);
     const folder = new RunFolder(this.#context.dataDir);
     try {
-      await folder.create(module.files, state.status.encryptedState);
+      const { encryptedState } = state.status;
+      await folder.create(module.files, encryptedState.length > 0 ? encryptedState : await emptyState(tofu));
       return await work(folder, tofu);
     } finally {
       // A folder with a label may hold a result that is not in the store yet.

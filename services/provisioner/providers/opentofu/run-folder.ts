@@ -96,7 +96,7 @@ export class RunFolder {
     return readJson<RunLabel>(join(this.path, LABEL_FILE));
   }
 
-  /** Resolves to undefined unless the file is whole. tofu writes it in place, and leaves it empty at first. */
+  /** Resolves to undefined unless the file is whole. tofu writes it in place, so a kill can cut it short. */
   async readState(): Promise<Buffer | undefined> {
     const content = await unlessMissing(readFile(join(this.path, STATE_FILE)));
     return content && parseObject(content.toString()) ? content : undefined;

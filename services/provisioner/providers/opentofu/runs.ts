@@ -122,7 +122,7 @@ export class Runs {
     await this.#context.store.commit({ writes: [write] });
   }
 
-  /** Resolves to the state file in the folder, if it is whole and differs from the stored one. */
+  /** Resolves to the state file in the folder, if it is whole. */
   async #readSnapshot(folder: RunFolder, { program }: RunLabel, state: State): Promise<Snapshot | undefined> {
     const encryptedState = await folder.readState();
     if (encryptedState === undefined) return undefined;
