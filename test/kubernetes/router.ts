@@ -3,11 +3,14 @@ import { ROUTER_NUMBER, SUBNET_PREFIXES } from "./layer.js";
 
 export const SUBNETS = SUBNET_PREFIXES.map((prefix) => `${prefix}.0/24`);
 
+/** The number of the IP protocol. */
+export const VRRP = 112;
+
 const RULES = `table ip cloud {
   counter tunnelled {}
   chain forward {
     type filter hook forward priority filter; policy drop;
-    ip protocol vrrp drop
+    ip protocol ${VRRP} drop
     udp dport 4789 counter name tunnelled
     iifname side0 oifname side1 ip saddr ${SUBNETS[0]} ip daddr ${SUBNETS[1]} accept
     iifname side1 oifname side0 ip saddr ${SUBNETS[1]} ip daddr ${SUBNETS[0]} accept

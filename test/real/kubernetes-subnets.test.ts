@@ -3,11 +3,14 @@ import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { BUSYBOX } from "../kubernetes/images.js";
 import { ClusterAccess, KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { packetsCounted, placeOf, SUBNETS, startRouter } from "../kubernetes/router.js";
+import { packetsCounted, placeOf, SUBNETS, startRouter, VRRP } from "../kubernetes/router.js";
 import { eventually } from "../support/eventually.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const TAINT = "node.cloudprovider.kubernetes.io/uninitialized";
+/** An IP protocol that is reserved for tests, and an address of neither subnet. */
+const EXPERIMENTAL = 253;
+const FOREIGN = "192.0.2.9";
 const PATIENCE_MS = 300_000;
 const GO_FILE = "/run/cloud-controller-may-start";
 
@@ -45,8 +48,7 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
   let router;
   let worker;
   let cluster;
-  /** The control-plane host that the worker's kubelet is connected to, and one across the router from the worker. */
-  let victim;
+  /** A host of the control plane that is across the router from the worker. */
   let farHost;
 
   const manifest = () =>
@@ -95,9 +97,7 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
 
     const controlPlane = await hostsOf("control-plane");
     [worker] = await hostsOf("work");
-    const [upstream] = await upstreamsOfWorker();
-    victim = controlPlane.find((host) => placeOf(host).address === upstream);
-    farHost = controlPlane.find((host) => host !== victim && placeOf(host).side !== placeOf(worker).side);
+    farHost = controlPlane.find((host) => placeOf(host).side !== placeOf(worker).side);
     cluster = await accessOfUser();
   });
 
@@ -113,7 +113,6 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
 
   test("the router drops VRRP and foreign source addresses", async () => {
     const [from, to] = [worker, farHost].map((host) => placeOf(host).address);
-    const [VRRP, EXPERIMENTAL, FOREIGN] = [112, 253, "192.0.2.9"];
     const counters = `table ip seen {
       counter own {}
       counter refused {}
@@ -158,12 +157,19 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
   test("the agent makes the tunnel and the balancer again after they were removed", async () => {
     await worker.sh("ip link delete vxlan.oakum; systemctl stop oakum-api-balancer");
     await assertServiceCrossesRouter();
-    assert.ok(await worker.reaches("127.0.0.1", 6444));
+    await eventually(async () => assert.ok(await worker.reaches("127.0.0.1", 6444)), PATIENCE_MS);
   });
 
   test("the cluster outlives the control-plane host that the worker was using", async () => {
+    // The kubelet and kube-proxy have just connected again, each to another server, so one of those has no web pod.
+    const candidates = (await hostsOf("control-plane")).filter(({ name }) => name !== farHost.name);
+    const victim = await eventually(async () => {
+      const upstreams = await upstreamsOfWorker();
+      const used = candidates.find((host) => upstreams.includes(placeOf(host).address));
+      assert.ok(used, upstreams.join());
+      return used;
+    }, PATIENCE_MS);
     const { address } = placeOf(victim);
-    await eventually(async () => assert.ok((await upstreamsOfWorker()).includes(address)), PATIENCE_MS);
     await lab.cutPower(victim);
     await eventually(async () => {
       const upstreams = await upstreamsOfWorker();
