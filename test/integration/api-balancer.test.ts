@@ -1,4 +1,4 @@
-// A cluster's API behind a load balancer that its Provider makes.
+// A cluster's API behind a load balancer that its Provider makes, or behind one on each node.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
@@ -63,4 +63,19 @@ test("its members follow a control plane that is replaced, and it cannot be take
 
   const error = /endpoint.via: cannot be changed to or from provider/;
   await oakum.fails(["apply", "-f", "-"], { code: 2, error, input: manifest("", 4) });
+});
+
+test("a plan names a new cluster's tunnel and balancers, and mistakes are refused with a remedy", async () => {
+  const manifest = (spec, infrastructure) =>
+    documents(
+      resource("Provider", "lab", { type: "simulated" }),
+      clusterManifest({ name: "wide", spec, classSpec: { infrastructure } }),
+    );
+  const wide = manifest({ endpoint: { via: "nodes" }, network: { podNetwork: "vxlan" } });
+  const plan = await oakum.stdout(["plan", "-f", "-"], wide);
+  assert.match(plan, /configure +Network wide +a VXLAN tunnel between the nodes, a balancer for the API on each node/);
+
+  const refuses = (input, error) => oakum.fails(["plan", "-f", "-"], { code: 2, error, input });
+  await refuses(manifest({ endpoint: { via: "node" } }), /endpoint.via: .*did you mean "nodes"/);
+  await refuses(manifest({}, { cloudController: "aws" }), /cloudController: "aws" is not known; set external/);
 });

@@ -1,5 +1,6 @@
 // The tunnel of a `vxlan` pod network in the real kernel. Two nodes, a pod on each, and a router between the nodes that
 // drops foreign source addresses each have a network namespace of their own.
+
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -17,6 +18,7 @@ import {
 } from "../../services/node-agent/agent/drivers/pod-network/configs.js";
 import { readTunnel } from "../../services/node-agent/agent/drivers/pod-network/read-tunnel.js";
 import { diffTunnel, TUNNEL, wantedTunnel } from "../../services/node-agent/agent/drivers/pod-network/tunnel.js";
+import { eventually } from "../support/eventually.js";
 import { nftInNamespaces } from "../support/nft.js";
 import { scratch } from "../support/scratch.js";
 import { unless } from "../support/skip.js";
@@ -31,6 +33,8 @@ const IPV4 = {
   router: (side) => `198.18.${side}.1`,
   podPrefix: (side) => `10.244.${side}.`,
   podNetwork: (side) => `10.244.${side}.0/24`,
+  /** A second address of the node on side 2, which is not in the list of members. */
+  spare: "198.18.2.9",
   suffix: "/24",
 };
 const IPV6 = {
@@ -40,6 +44,7 @@ const IPV6 = {
   router: (side) => `2001:db8:${side}::1`,
   podPrefix: (side) => `fd00:244:0:${side}::`,
   podNetwork: (side) => `fd00:244:0:${side}::/64`,
+  spare: "2001:db8:2::9",
   suffix: "/64",
 };
 const FAMILIES = [IPV4, IPV6];
@@ -80,7 +85,9 @@ async function boot(node, pods, tunnel) {
 
 async function site(t, main) {
   const router = await namespace(t);
-  const onlyNodes = FAMILIES.map(({ match, node }) => `${match} saddr != { ${node(1)}, ${node(2)} } drop`);
+  const onlyNodes = FAMILIES.map(
+    ({ match, node, spare }) => `${match} saddr != { ${node(1)}, ${node(2)}, ${spare} } drop`,
+  );
   const rules = `table inet cloud {\nchain forward {\ntype filter hook forward priority 0\n${asLines(onlyNodes)}}\n}\n`;
   await router.run([nft.path, "--file", "-"], rules);
 
@@ -120,7 +127,7 @@ async function sourceSeenBy(address, from) {
   return answer.trim();
 }
 
-/** Sends a packet for the tunnel's id to a node. The packet has passed the node's rules when this resolves. */
+/** Sends a packet for the tunnel's id to a node. */
 function sendToTunnel(address, from) {
   const header = "\\x08\\0\\0\\0\\0\\0\\x6f\\0";
   return from.run(["bash", "-c", `printf '${header}%064d' 0 >/dev/udp/${address}/4789`]);
@@ -142,14 +149,22 @@ describe("the tunnel between nodes", unless(nft.obstacle), () => {
       }
 
       // The tunnel's own packets are told from the test's by their length.
-      const witness =
-        "table inet witness {\nchain late {\ntype filter hook input priority 100\nudp dport 4789 udp length 80 counter\n}\n}";
+      const witness = `table inet witness {
+        chain late {
+          type filter hook input priority 100
+          udp dport 4789 udp length 80 counter
+        }
+      }`;
+      await far.node.sh(`ip address add ${main.spare}${main.suffix} dev eth0`);
       await far.node.run([nft.path, "--file", "-"], witness);
       const admitted = async () => /packets (\d+)/.exec(await far.node.run([nft.path, "list table inet witness"]))[1];
       for (const outsider of [router, near.pod, far.pod]) await sendToTunnel(main.node(2), outsider);
+      await sendToTunnel(main.spare, near.pod);
+      // This answer comes after those packets have arrived, also if a neighbour had to be looked up for them.
+      await sourceSeenBy(main.spare, near.pod);
       assert.equal(await admitted(), "0");
       await sendToTunnel(main.node(2), near.node);
-      assert.equal(await admitted(), "1");
+      await eventually(async () => assert.equal(await admitted(), "1"));
     });
   }
 

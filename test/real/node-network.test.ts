@@ -1,5 +1,5 @@
-// The agent's part in the tunnel and in the API's balancer, on a real host with no Kubernetes. The server is stopped, and
-// the test writes the assignment that the hub would have sent.
+// The agent's part in the tunnel and in the API's balancer, on a real host with no Kubernetes. The server is stopped,
+// and the test writes the assignment that the hub would have sent.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { after, before, describe } from "node:test";
@@ -103,7 +103,7 @@ describe("a node's tunnel and balancer", await withRealHosts(), () => {
 
   test("nothing of them is left on a host that is given back", async () => {
     await assign({ nodeNetwork: undefined, returning: true });
-    const traces = `ip link; nft list tables; ss --listening --tcp --numeric; find /etc/oakum-agent /etc/systemd /etc/cni`;
+    const traces = "ip link; nft list tables; ss --listening --tcp --numeric; find /etc";
     const ours = /vxlan|oakum-pods|:6444|api-balancer|pod-network|10-oakum\.conflist/;
     await eventually(async () => assert.doesNotMatch(await host.sh(traces), ours), PATIENCE_MS);
   });

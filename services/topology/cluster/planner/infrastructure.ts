@@ -3,8 +3,11 @@ import { conditionOf, isReady, READY } from "../../../../libs/api/conditions.js"
 import type { InfrastructureSpec } from "../../../../libs/api/index.js";
 import { kinds, referenceTo } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
+import { isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
+import { podNetworkOf, VXLAN } from "../../../../libs/model/kubernetes/pod-network.js";
 import type { Facts } from "./facts/facts.js";
 import { awaitAdoptable } from "./groups/adoption.js";
+import type { PlanStep } from "./steps/decision.js";
 import { askHook } from "./steps/hooks.js";
 import { DONE, done, inOrder, type Progress, waitFor } from "./steps/progress.js";
 
@@ -13,11 +16,20 @@ function askBeforeCreating(facts: Facts): Progress {
   return hasAnyPart ? DONE : askHook(facts, "BeforeClusterCreate");
 }
 
+/** A cluster can never change these choices, so its first plan shows them. */
+function announceNetwork(name: string, { endpoint, network }: InfrastructureSpec): PlanStep[] {
+  const parts: string[] = [];
+  if (podNetworkOf(network) === VXLAN) parts.push("a VXLAN tunnel between the nodes");
+  if (isBalancedByNodes(endpoint)) parts.push("a balancer for the API on each node");
+  return parts.length > 0 ? [{ action: "configure", kind: "Network", name, group: "", detail: parts.join(", ") }] : [];
+}
+
 function requestInfrastructure(facts: Facts, spec: InfrastructureSpec): Progress {
   if (deepEqual(facts.infrastructure?.spec, spec)) return DONE;
   const { project, name } = facts.cluster.metadata;
   const metadata = { project, name, labels: { [CLUSTER_LABEL]: name }, owner: facts.reference };
-  return done({ infrastructure: kinds.clusterInfrastructure.complete({ metadata, spec }) });
+  const steps = facts.infrastructure ? [] : announceNetwork(name, spec);
+  return done({ infrastructure: kinds.clusterInfrastructure.complete({ metadata, spec }), steps });
 }
 
 function awaitInfrastructure({ infrastructure, reference }: Facts): Progress {

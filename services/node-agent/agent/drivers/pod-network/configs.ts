@@ -80,6 +80,7 @@ function tunnelGuard({ ownAddress, nodeAddresses }: PodNetwork): string[] {
     "chain tunnel_input {",
     "type filter hook input priority filter;",
     `${isForTunnel} ${match} saddr != @tunnel_ends drop`,
+    `${isForTunnel} ${match} daddr != ${ownAddress} drop`,
     "}",
     "chain tunnel_forward {",
     "type filter hook forward priority filter;",

@@ -22,7 +22,7 @@ import type { HookQuestion } from "../facts/hook-replies.js";
 export type PlanStep = Readonly<{
   action: string;
   /** The kind of what `name` names. */
-  kind: "Machine" | "Addon";
+  kind: "Machine" | "Addon" | "Network";
   name: string;
   group: string;
   detail: string;
