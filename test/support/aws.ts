@@ -59,8 +59,8 @@ export class FakeAws {
     return Subnet.SubnetId;
   }
 
-  /** Returns a manifest with the Provider `cloud` and its Secret. `aws` and `spec` are added to its settings and spec. */
-  manifest(aws = {}, spec = {}) {
+  /** Returns a manifest with the Provider `cloud` and its Secret. `aws` is added to its settings. */
+  manifest(aws = {}) {
     const accessKey = { id: { name: "aws", key: "id" }, secret: { name: "aws", key: "secret" } };
     return documents(
       resource("Secret", "aws", { data: { id: `${ACCESS_KEY.accessKeyId}\n`, secret: ACCESS_KEY.secretAccessKey } }),
@@ -69,7 +69,6 @@ export class FakeAws {
         aws: { region: REGION, endpoint: this.proxy.url, accessKey, subnets: this.subnets, ...aws },
         images: [{ source: this.image }],
         retryDelay: "100ms",
-        ...spec,
       }),
     );
   }

@@ -103,7 +103,8 @@ export function awsErrorOf(action: string, thrown: unknown): AwsError {
 
 /** Classifies the reason for which EC2 has ended an instance that it was still starting. */
 export function launchErrorOf(instanceId: string, code: string, message: string): AwsError {
-  const description = `EC2 has ended the instance ${instanceId} as it started: ${shorten(message || "no reason given")}`;
+  const cause = shorten(message) || "no reason given";
+  const description = `EC2 has ended the instance ${instanceId} as it started: ${cause}`;
   return new AwsError(code, description, knownMeaningOf(code) ?? OTHER_REFUSAL, false);
 }
 

@@ -11,7 +11,7 @@ import { filter, ownedBy, tagOf, tagsFor, VOLUME_TAG } from "./tags.js";
 export const GIB = 1024 ** 3;
 export const DEFAULT_VOLUME_TYPE = "gp3";
 
-/** AWS recommends device names from /dev/sdf on. There is a letter for each of the 20 volumes that a machine may have. */
+/** AWS recommends device names from /dev/sdf on. There is a letter for each of a machine's up to 20 volumes. */
 const DEVICE_LETTERS = "fghijklmnopqrstuvwxy";
 
 function subjectOf(id: string): Subject {
