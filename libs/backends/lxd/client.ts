@@ -1,12 +1,13 @@
-import { text as consumeText } from "node:stream/consumers";
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { type ClientRequest, type IncomingMessage, request as plainRequest, type RequestOptions } from "node:http";
 import { request as tlsRequest } from "node:https";
+import { text as consumeText } from "node:stream/consumers";
 import type { PeerCertificate } from "node:tls";
 import type { LxdSettings } from "../../api/index.js";
 import { messageOf } from "../../base/errors.js";
 import { ProviderError } from "../backend.js";
+import { LxdError } from "./errors.js";
 
 /** The wrapper of every response. Its type is `sync`, `async` or `error`. */
 type Envelope = Readonly<{ type: string; error: string; error_code: number; operation: string; metadata: unknown }>;
@@ -17,15 +18,6 @@ const SUCCESS = 200;
 const NOT_FOUND = 404;
 /** LXD answers a wait that runs out with an error, as if the operation had failed. So only the signal ends a wait. */
 const WAIT_FOR_EVER = { timeout: "-1" };
-
-export class LxdError extends Error {
-  readonly code: number;
-
-  constructor(code: number, message: string) {
-    super(`LXD says: ${message}`);
-    this.code = code;
-  }
-}
 
 function urlOf(path: readonly string[]): string {
   return ["/1.0", ...path.map(encodeURIComponent)].join("/");

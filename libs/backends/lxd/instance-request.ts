@@ -1,6 +1,6 @@
 // The body of the request with which LXD makes an instance.
 import type { InstanceSpec, LxdSettings, NetworkInterface } from "../../api/index.js";
-import { instanceIdFor, subnetsIn } from "../backend.js";
+import { instanceIdFor } from "../backend.js";
 import { type InstanceLink, linksOf, networkConfigFor } from "../network-config.js";
 import { networkName, OWNER_KEY } from "./resources.js";
 

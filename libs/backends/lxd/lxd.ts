@@ -5,9 +5,9 @@ import {
   type LxdSettings,
   type NetworkInterface,
 } from "../../api/index.js";
-import { messageOf } from "../../base/errors.js";
-import { type Backend, instanceIdFor, notOurs, ProviderError } from "../backend.js";
+import { type Backend, instanceIdFor, notOurs } from "../backend.js";
 import { LxdClient } from "./client.js";
+import { throwCreateError } from "./errors.js";
 import { instanceRequest, MACHINE_KEY } from "./instance-request.js";
 import { type LxdConfig, LxdResources, membersOf, OWNER_KEY, onMember } from "./resources.js";
 
@@ -22,9 +22,6 @@ type LxdInstance = Readonly<{
 
 /** The disk from which Incus's own agent is installed in a virtual machine. */
 const AGENT_DISK = { type: "disk", source: "agent:config" };
-
-/** How LXD words a lack of disk space or of quota. */
-const OUT_OF_ROOM = /no space left|quota|reached maximum/i;
 
 function instanceOf({ name, location, config }: LxdInstance): Instance {
   return Instance.fromPartial({ id: name, machineUid: config[MACHINE_KEY], zone: onMember(location).target });
@@ -101,10 +98,6 @@ export class LxdBackend implements Backend {
 
   async #create(spec: InstanceSpec, interfaces: readonly NetworkInterface[], signal: AbortSignal): Promise<void> {
     const request = instanceRequest(spec, interfaces, this.#settings, this.#owner);
-    try {
-      await this.#client.call("POST", ["instances"], signal, request, onMember(spec.zone));
-    } catch (error) {
-      throw OUT_OF_ROOM.test(messageOf(error)) ? new ProviderError("InsufficientResources", messageOf(error)) : error;
-    }
+    await this.#client.call("POST", ["instances"], signal, request, onMember(spec.zone)).catch(throwCreateError);
   }
 }

@@ -9,6 +9,7 @@ import type {
 import { sha256 } from "../../base/digest.js";
 import { notOurs, type Resources } from "../backend.js";
 import type { LxdClient } from "./client.js";
+import { throwCreateError } from "./errors.js";
 
 export const OWNER_KEY = "user.oakum.owner";
 const ID_KEY = "user.oakum.id";
@@ -75,8 +76,8 @@ export class LxdResources implements Resources {
     signal: AbortSignal,
   ): Promise<string> {
     const tags = { [OWNER_KEY]: this.#owner, [ID_KEY]: id };
-    if (profile) await this.#ensureProfile(id, profile, tags, signal);
-    if (volume) await this.#ensureVolume(id, volume, tags, signal);
+    if (profile) await this.#ensureProfile(id, profile, tags, signal).catch(throwCreateError);
+    if (volume) await this.#ensureVolume(id, volume, tags, signal).catch(throwCreateError);
     if (network === undefined) return id;
     await this.#ensureNetwork(networkName(id), { ...networkConfig(network), ...tags }, signal);
     return networkName(id);
