@@ -4,7 +4,7 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import type { AddressKeeper } from "../balancer/address-keeper.js";
 import { checkAssignment } from "../balancer/configs.js";
 import { WaitError } from "../drivers/driver.js";
-import { keepsItsNetwork } from "../drivers/pod-network/released.js";
+import { keepsItsNetwork, staysNode } from "../drivers/pod-network/released.js";
 import type { Gate } from "../gate.js";
 import type { Reconciler } from "../reconciler.js";
 import type { HostSystem } from "../system/host-system.js";
@@ -41,7 +41,7 @@ export class ApiAddressHolder {
 
     while (!signal.aborted) {
       const { assignment } = reconciler;
-      const report = assignment && (await this.#pass(keeper, assignment));
+      const report = assignment && (await this.pass(keeper, assignment));
       const ownAddresses = assignment?.nodeNetwork ? keeper.addresses().join() : "";
       if (!deepEqual(report, this.report) || ownAddresses !== this.ownAddresses) {
         this.report = report;
@@ -52,12 +52,13 @@ export class ApiAddressHolder {
     }
   }
 
-  async #pass(keeper: AddressKeeper, assignment: Assignment): Promise<BalancerReport | undefined> {
+  async pass(keeper: AddressKeeper, assignment: Assignment): Promise<BalancerReport | undefined> {
     const wanted = assignment.nodeNetwork?.apiAddress;
     let peers = this.report?.peers ?? [];
     let problem = "";
     try {
-      const mayChange = !this.#gate.isReadOnly(assignment) && !(await keepsItsNetwork(this.#system, assignment));
+      await this.#noteRelease(assignment);
+      const mayChange = !this.#gate.isReadOnly(assignment) && !(await this.#keepsWhatItHas(assignment));
       if (mayChange) peers = await this.#apply(keeper, assignment);
     } catch (error) {
       // A wait for the host's packages is already in the host's own status.
@@ -67,6 +68,24 @@ export class ApiAddressHolder {
     if (wanted === undefined && problem === "") return undefined;
     const holdsAddress = keeper.addresses().includes(wanted?.address ?? "");
     return BalancerReport.fromPartial({ peers, problem, holdsAddress });
+  }
+
+  async #noteRelease(assignment: Assignment): Promise<void> {
+    const { notes } = this.#system;
+    const isManaged = assignment.nodeNetwork?.apiAddress !== undefined;
+    if (notes.values.wasReleased) {
+      if (isManaged) await notes.change(() => ({ wasReleased: undefined }));
+    } else if (await keepsItsNetwork(this.#system, assignment)) {
+      await notes.change(() => ({ wasReleased: true }));
+    }
+  }
+
+  /**
+   * A released cluster's API is still at the address that keepalived holds. If the cluster is adopted again, its
+   * endpoint counts as external, which on any other node would mean that keepalived has to go.
+   */
+  async #keepsWhatItHas(assignment: Assignment): Promise<boolean> {
+    return this.#system.notes.values.wasReleased === true && (await staysNode(this.#system, assignment));
   }
 
   /** Resolves to the peers that are both loaded and let in by the firewall. */

@@ -149,6 +149,8 @@ export type NoteValues = NoteLists & {
   misnamedRestarts?: string[];
   /** By alias: the unit's own name. Disabling a unit removes its aliases. */
   unitAliases?: Record<string, string>;
+  /** True on a node that has been outside oakum's clusters, until oakum manages the API's address on it again. */
+  wasReleased?: boolean | undefined;
   /** The accounts that oakum has removed, whose ids no other account gets. */
   formerAccounts?: Record<string, Readonly<{ uid: number; gid: number; home: string }>>;
   /** The accounts that are locked until they can be removed, each with the access that it had. */

@@ -44,11 +44,12 @@ test("following the members makes no event, and repairing a route does", async (
   assert.deepEqual([await pass(moved), await pass(moved)], [["10.244.2.0/24"], []]);
 });
 
-test("a node of no cluster keeps its pod network, and a host that is given back loses it", async () => {
+test("a released node keeps its pod network, also if it is adopted again, and a host that is given back loses it", async () => {
   const { system, routes, pass, has } = await node();
   await pass({ nodeNetwork: { pods } });
   await system.files.write("/etc/kubernetes/kubelet.conf", { content: "", mode: 0o600, owner: "root", group: "root" });
   assert.deepEqual(await pass({}), []);
+  assert.deepEqual(await pass({ nodeNetwork: {} }), []);
   assert.deepEqual(await pass({ returning: true }), [CNI_PATH, "10.244.1.0/24", PODS_TABLE]);
   assert.deepEqual([routes.size, await has(CNI_PATH), await has(ROUTES_PATH)], [0, false, false]);
 });

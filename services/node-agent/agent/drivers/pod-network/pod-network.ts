@@ -17,7 +17,7 @@ import {
   ROUTES_PATH,
   RULES_PATH,
 } from "./configs.js";
-import { keepsItsNetwork } from "./released.js";
+import { staysNode } from "./released.js";
 import type { Routing } from "./routing.js";
 import { canKeep, diffTunnel, TUNNEL, type Tunnel, wantedTunnel } from "./tunnel.js";
 
@@ -143,7 +143,8 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
       if (pods) return planPresent(routing, pods, goal.clusterAddresses);
 
       const isSetUp = ownPaths(notes, BOOT_LISTS).length > 0;
-      if (!isSetUp || (await keepsItsNetwork(system, goal))) return { steps: [] };
+      // The pods of a released cluster still use this network, also after that cluster has been adopted again.
+      if (!isSetUp || (await staysNode(system, goal))) return { steps: [] };
       return planAbsent(routing);
     },
   };
