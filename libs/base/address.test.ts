@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { parseAddress } from "./address.js";
+import { isLoopback, parseAddress } from "./address.js";
 
 const accepted = [
   ["takes a name", "hub.example:7443", { host: "hub.example", port: 7443 }],
@@ -20,3 +20,8 @@ const refused = [
 for (const [name, text] of refused) {
   test(name, () => assert.throws(() => parseAddress(text), /write HOST:PORT/));
 }
+
+test("only an address counts as loopback, and not a name that begins like one", () => {
+  const addresses = ["127.0.0.2:80", "127.0.0.1", "[::1]:80", "127.example.com:80", "127.0.0.1.example.com:80"];
+  assert.deepEqual(addresses.map(isLoopback), [true, true, true, false, false]);
+});

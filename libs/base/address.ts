@@ -24,7 +24,7 @@ export function parseAddresses(text: string): Address[] {
 
 /** Whether a `HOST:PORT` can be reached only from this machine. It judges by the text, and resolves no name. */
 export function isLoopback(address: string): boolean {
-  return /^(127\.|localhost:|\[::1\])/.test(address);
+  return /^(127(\.\d+){3}(:|$)|localhost:|\[::1\])/.test(address);
 }
 
 export function formatAddress({ host, port }: Address): string {
