@@ -4,20 +4,26 @@ import { tryRun } from "../../libs/base/programs.js";
 import { Oakum } from "../support/oakum.js";
 import { COMPOSE_FILE, publishedAddress, readServices } from "./compose-file.js";
 import { spansInJaeger } from "./jaeger.js";
-import type { Stack } from "./stack.js";
+import { DEFAULT_PATIENCE_MS, type Stack } from "./stack.js";
 
-const UNTIL_HEALTHY = ["--detach", "--wait", "--wait-timeout", "600"];
+const UNTIL_HEALTHY = ["--detach", "--wait", "--wait-timeout", "1500"];
 
-/** The stack on a container engine. `compose` is the command, and `ports` holds the file's port variables. */
+/**
+ * The stack on a container engine. `compose` is the command, and `ports` holds the file's port variables. A slow engine
+ * needs more `patienceMs`, and `overrides`, which are Compose files with longer time limits.
+ */
 export class EngineStack implements Stack {
   oakum = new Oakum();
   hostObstacle = undefined;
+  patienceMs;
   #command;
   #ports;
   #services;
 
-  constructor({ compose, project, ports }) {
-    this.#command = [...compose, "--file", COMPOSE_FILE, "--project-name", project];
+  constructor({ compose, project, ports, overrides = [], patienceMs = DEFAULT_PATIENCE_MS }) {
+    const files = [COMPOSE_FILE, ...overrides].flatMap((file) => ["--file", file]);
+    this.#command = [...compose, ...files, "--project-name", project];
+    this.patienceMs = patienceMs;
     this.#ports = ports;
     this.#services = readServices(ports);
   }

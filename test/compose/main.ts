@@ -16,7 +16,9 @@ async function runTests(file, env = {}) {
 }
 
 async function runTestsOnEngine(compose) {
-  const settings = { compose, project: `oakum-test-${randomBytes(4).toString("hex")}`, ports: await freePorts() };
+  const defaults = { compose, project: `oakum-test-${randomBytes(4).toString("hex")}`, ports: await freePorts() };
+  // For an engine on another machine, the caller chooses the project's name and the ports that it forwards.
+  const settings = { ...defaults, ...JSON.parse(process.env.OAKUM_TEST_STACK ?? "{}") };
   const stack = new EngineStack(settings);
   console.error(`Building and starting the Compose project ${settings.project}`);
   try {

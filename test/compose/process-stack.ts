@@ -7,10 +7,11 @@ import { freePorts, HOSTS, publishedAddress, readServices } from "./compose-file
 import { startGuardedPostgres } from "./guarded-postgres.js";
 import { LabContainers } from "./lab-containers.js";
 import { LocalContainers } from "./local-containers.js";
-import type { Stack } from "./stack.js";
+import { DEFAULT_PATIENCE_MS, type Stack } from "./stack.js";
 
 /** The stack with no engine: the Compose file's own commands, environment and health checks, in its own order. */
 export class ProcessStack implements Stack {
+  patienceMs = DEFAULT_PATIENCE_MS;
   oakum;
   hostObstacle;
   #services;

@@ -9,6 +9,8 @@ export interface Stack {
   readonly oakum: Oakum;
   /** Why the hosts cannot run here, if they cannot. */
   readonly hostObstacle: string | undefined;
+  /** How long a test waits for something to happen in the stack. */
+  readonly patienceMs: number;
 
   /** Starts whatever does not run, and resolves once all is healthy. */
   up(): Promise<void>;
@@ -33,3 +35,5 @@ export interface Stack {
   /** Resolves to the spans that have arrived so far. */
   spans(): Promise<Span[]>;
 }
+
+export const DEFAULT_PATIENCE_MS = 120_000;

@@ -18,7 +18,6 @@ import { HOSTS, SERVICES } from "./compose-file.js";
 import { testReflection } from "./reflection.js";
 import type { Stack } from "./stack.js";
 
-const PATIENCE_MS = 120_000;
 /** The exit code of timeout(1) when the time is up. */
 const TIMED_OUT = 124;
 
@@ -37,7 +36,8 @@ rm -f /etc/apt/sources.list.d/*
 echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list`;
 
 export function testStack(stack: Stack) {
-  const { oakum } = stack;
+  const { oakum, patienceMs } = stack;
+  const patience = `${patienceMs / 1_000}s`;
   const withHosts = unless(stack.hostObstacle);
   const step = sequentialTests();
   const hostStep = (name, body) => (withHosts.skip ? test(name, withHosts, body) : step(name, body));
@@ -68,7 +68,7 @@ export function testStack(stack: Stack) {
         JSON.stringify(hosts.map(readyOf)),
       );
       return hosts;
-    }, PATIENCE_MS);
+    }, patienceMs);
 
   /** Connects from the second host to the first. Nothing listens, so a port that the firewall opens is `refused`. */
   async function probePort(port) {
@@ -88,10 +88,10 @@ export function testStack(stack: Stack) {
   });
 
   hostStep("a profile's package, file and firewall converge on the hosts, with no systemd", async () => {
-    await eventually(async () => assert.equal(await probePort(81), "refused"));
+    await eventually(async () => assert.equal(await probePort(81), "refused"), patienceMs);
     await Promise.all(HOSTS.map((host) => outputOn(host, "sh", "-ec", OFFER_ONLY_HELLO)));
     const { code, stderr } = await oakum.run(
-      ["apply", "-f", "-", "--wait", "--timeout", "2m"],
+      ["apply", "-f", "-", "--wait", "--timeout", patience],
       documents(profile, tracedCluster),
       stack.tracing(),
     );
@@ -99,7 +99,7 @@ export function testStack(stack: Stack) {
     for (const host of HOSTS) {
       assert.equal(await outputOn(host, "sh", "-c", "hello; cat /etc/motd"), "Hello\nManaged by oakum\n");
     }
-    await eventually(async () => assert.equal(await probePort(80), "refused"));
+    await eventually(async () => assert.equal(await probePort(80), "refused"), patienceMs);
     assert.equal(await probePort(81), "dropped");
     assert.match((await composeHosts())[0].status.warnings.join(), /without systemd/);
   });
@@ -123,7 +123,7 @@ export function testStack(stack: Stack) {
         wanted.filter((span) => !seen.includes(span)),
         [],
       );
-    }, PATIENCE_MS);
+    }, patienceMs);
     await oakum.ok(["destroy", "-f", "-", "--yes"], tracedCluster);
   });
 
@@ -133,7 +133,7 @@ export function testStack(stack: Stack) {
     for (const host of HOSTS) {
       await eventually(
         async () => assert.match(await outputOn(host, "nft", "list", "ruleset"), /comment "http"/),
-        PATIENCE_MS,
+        patienceMs,
       );
     }
     await stack.start("node-agent");
@@ -142,7 +142,7 @@ export function testStack(stack: Stack) {
   step("with the provisioner down, topology says so and goes on when it is back", async () => {
     await stack.kill("provisioner");
     await oakum.applyManifest(simulatedExample);
-    await oakum.waitForOutput(["status"], /ServiceFailed: cannot reach/, PATIENCE_MS);
+    await oakum.waitForOutput(["status"], /ServiceFailed: cannot reach/, patienceMs);
     await stack.start("provisioner");
     await oakum.converge(simulatedExample);
     assert.equal(await readyZones(), "abc");
@@ -152,7 +152,7 @@ export function testStack(stack: Stack) {
     const [machine] = await machines();
     const { name } = machine.metadata;
     assert.equal(await oakum.stdout(["machine", "remove", name, "--yes", "--wait"]), `Machine ${name} removed\n`);
-    await eventually(async () => assert.equal(await readyZones(), "abc"), PATIENCE_MS);
+    await eventually(async () => assert.equal(await readyZones(), "abc"), patienceMs);
     assert.ok((await machines()).every(({ metadata }) => metadata.name !== name));
   });
 
@@ -190,7 +190,7 @@ export function testStack(stack: Stack) {
       );
       assert.equal(await outputOn(first, "ls", "/var/lib/oakum/invitations"), `${second}\n`);
       // The status may be from before the stop, so only a new change shows that the agents are attached.
-      await oakum.converge(edited(withoutPackages, "Managed", "Still managed"), "2m");
+      await oakum.converge(edited(withoutPackages, "Managed", "Still managed"), patience);
       for (const host of HOSTS) assert.equal(await outputOn(host, "cat", "/etc/motd"), "Still managed by oakum\n");
     });
   });
