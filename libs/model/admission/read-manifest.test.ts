@@ -122,7 +122,7 @@ const REFUSED = {
     change("absent", "absnt"),
     /^m.yaml:17:21: spec.packages.telnet.state: "absnt" is not one of present, absent; did you mean "absent"/,
   ],
-  "an unknown provider type": [change("local", "aws"), /^m.yaml:7:3: spec.type: "aws" is not one of local, simulated/],
+  "an unknown provider type": [change("local", "gce"), /^m.yaml:7:3: spec.type: "gce" is not one of local, simulated/],
   "a duplicate key": [
     change("    telnet:", "    telnet: {}\n    telnet:"),
     "m.yaml:18:5: spec.packages.telnet: duplicate key, first given on line 17; remove one",

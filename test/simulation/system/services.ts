@@ -45,6 +45,7 @@ const SERVICES = {
       allDrivers: () => [driver],
       ownerOf: () => "us",
       open: async () => backend,
+      needsCleanUp: () => false,
       findHubProblem: async () => undefined,
       findAgentPackageProblem: async () => undefined,
     };
