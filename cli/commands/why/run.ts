@@ -18,7 +18,8 @@ function describeCause({ depth, wait = Wait.create(), console }: Cause): string[
   const lines = [`${branch}${subject?.kind} ${subject?.name}: ${reason}${duration}: ${message}`];
   const indent = INDENT.repeat(depth + 1);
   if (remedy) lines.push(`${indent}to release it: ${remedy}`);
-  if (console) lines.push(`${indent}its console ends with:`, ...console.split("\n").map((line) => `${indent}| ${line}`));
+  if (console)
+    lines.push(`${indent}its console ends with:`, ...console.split("\n").map((line) => `${indent}| ${line}`));
   return lines;
 }
 

@@ -1,6 +1,6 @@
 // Writes the XML that libvirt is given, and reads back what oakum needs of it. A key with `$` is an attribute.
 import { XMLBuilder, XMLParser } from "fast-xml-parser";
-import type { InstanceSpec, LibvirtSettings, NetworkDescription, NetworkInterface } from "../../api/index.js";
+import type { InstanceSpec, LibvirtSettings, NetworkDescription } from "../../api/index.js";
 import type { Network } from "../../base/networks.js";
 import { addressIn, numberOf, parseNetwork } from "../../base/networks.js";
 import type { InstanceLink } from "../network-config.js";

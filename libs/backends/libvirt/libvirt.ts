@@ -21,12 +21,7 @@ import { Virsh } from "./virsh.js";
 const DEFAULT_ROOT_DISK = 10 * 1024 ** 3;
 
 /** Makes the image from which cloud-init reads an instance's settings, and uploads it as the volume `ID-seed`. */
-function uploadSeed(
-  pool: FolderPool,
-  id: string,
-  spec: InstanceSpec,
-  links: readonly InstanceLink[],
-): Promise<void> {
+function uploadSeed(pool: FolderPool, id: string, spec: InstanceSpec, links: readonly InstanceLink[]): Promise<void> {
   const files: Record<string, string> = {
     "user-data": spec.boot?.userData ?? "",
     "meta-data": JSON.stringify({ "instance-id": id, "local-hostname": spec.name }),

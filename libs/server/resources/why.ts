@@ -128,9 +128,10 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
   return planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...own.causes] }));
 }
 
-/** Resolves to the end of the console of a machine whose agent has not enrolled, or else to an empty string. */
-async function consoleOf(store: Store, subject: Reference | undefined): Promise<string> {
+/** Resolves to the end of the console of a machine that has not enrolled. Only its first wait is shown with that. */
+async function consoleFor(store: Store, { subject }: Wait, earlier: readonly Cause[]): Promise<string> {
   if (subject?.kind !== kinds.machine.name) return "";
+  if (earlier.some(({ wait }) => sameAs(wait?.subject, subject))) return "";
   const machine = await store.get(kinds.machine, subject.project, subject.name);
   return machine?.status.console ?? "";
 }
@@ -151,9 +152,7 @@ export async function why(store: Store, root: Entry): Promise<Cause[]> {
       const key = [wait.subject?.kind, wait.subject?.name, wait.reason, wait.message].join(" ");
       if (shown.has(key) || found.length >= MAX_CAUSES) continue;
       shown.add(key);
-      const isFirstOfSubject = !found.some((cause) => wait.subject && sameAs(cause.wait?.subject, wait.subject));
-      const console = isFirstOfSubject ? await consoleOf(store, wait.subject) : "";
-      found.push({ depth, wait: withRemedy(wait), console });
+      found.push({ depth, wait: withRemedy(wait), console: await consoleFor(store, wait, found) });
       // At the top, a wait that is about a machine leads on to that machine's own waits.
       const machine = depth === 0 && wait.subject?.kind === kinds.machine.name ? [wait.subject] : [];
       for (const reference of [...wait.causes, ...machine]) await followReference(reference, depth + 1);

@@ -1,4 +1,3 @@
-import { ConsoleReader } from "./console-reader.js";
 import { deepEqual } from "fast-equals";
 import { conditionFalse, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
 import { type Host, Life, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
@@ -24,6 +23,7 @@ import type { Providers } from "../providers/providers.js";
 import { planVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
 import { VolumeIndex } from "../volumes/volume-index.js";
 import { awaitAgent } from "./await-agent.js";
+import { ConsoleReader } from "./console-reader.js";
 import { claimNameOf } from "./instance-info.js";
 import { keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
 import { ensureDead, findDependant, markForRemoval, removeRecord, requestRemoval } from "./life.js";
