@@ -59,12 +59,14 @@ export function cgroupsFor(id: string): string[] {
 }
 
 /**
- * Under cgroup v2, systemd-nspawn gives a host only the controllers that the cgroup of process 1 has, and in a lab that
+ * Under cgroup v2, moves a process out of oakum's own cgroup. The id 0 stands for this process.
+ *
+ * systemd-nspawn gives a host only the controllers that the cgroup of process 1 has, and in a lab that
  * process is the keeper. A login or a service seldom has `cpu` and `cpuset`, without which no pod starts.
  */
-export async function enterRootCgroup(): Promise<void> {
+export async function enterRootCgroup(pid = 0): Promise<void> {
   if (!isUnified()) return;
-  await writeFile(join(ROOT, "cgroup.procs"), "0").catch((error: unknown) => {
+  await writeFile(join(ROOT, "cgroup.procs"), String(pid)).catch((error: unknown) => {
     // The root that a container sees may take no processes. Hosts that are not nodes still work there.
     if (codeOf(error) !== "EBUSY") throw error;
   });

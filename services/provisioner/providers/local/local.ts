@@ -23,6 +23,7 @@ import {
   USABLE_ADDRESSES,
 } from "./addresses.js";
 import { type BaseImage, ensureBaseImage } from "./base-image.js";
+import { enterRootCgroup } from "./cgroups.js";
 import { writeHostFiles } from "./host-files.js";
 import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
 import { makeNodeVolumes } from "./node-support.js";
@@ -198,6 +199,8 @@ export class LocalDriver implements ProviderDriver {
     });
     keeper.unref();
     await once(keeper, "spawn").finally(() => Promise.all([log.close(), namespace.close()]));
+    // The keeper dies with unshare, which systemd would kill along with everything else in the cgroup of oakum's service.
+    await enterRootCgroup(keeper.pid);
     return async () => keeper.exitCode !== null || keeper.signalCode !== null;
   }
 
