@@ -336,7 +336,8 @@ describe("the aws backend", unless(moto.obstacle), () => {
     proxy.slowReads = 1;
     const volumeId = await ensure(volume("oakum-volume-1"));
     const volumes = [{ name: "data", id: "oakum-volume-1" }];
-    const [first, successor] = [machine({ volumes }), machine({ volumes })];
+    const first = machine({ volumes });
+    const successor = machine({ volumes });
     const describeVolume = async () => (await aws.ec2.describeVolumes({ VolumeIds: [volumeId] })).Volumes[0];
     failOnce("after", "AttachVolume", HANG_UP);
     await open().start(first, signal);

@@ -92,7 +92,8 @@ async function site(t, main) {
   await router.run([nft.path, "--file", "-"], rules);
 
   async function sideOf(side, other) {
-    const [node, pod] = [await namespace(t), await namespace(t)];
+    const node = await namespace(t);
+    const pod = await namespace(t);
     await connect(router, `side${side}`, node, (family) => [family.router(side), family.node(side)]);
     await connect(node, "cni0", pod, (family) => [`${family.podPrefix(side)}1`, `${family.podPrefix(side)}2`]);
     const pods = PodNetwork.fromPartial({

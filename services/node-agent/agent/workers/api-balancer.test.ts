@@ -4,7 +4,8 @@ import { Assignment } from "../../../../libs/api/index.js";
 import { simulatedSystem } from "../system/simulated-system.js";
 import { ApiBalancer } from "./api-balancer.js";
 
-const [A, B] = ["192.0.2.1", "192.0.2.2"];
+const A = "192.0.2.1";
+const B = "192.0.2.2";
 
 async function node() {
   const state = { ready: [A, B], isHeld: false, loaded: undefined, closings: 0 };
