@@ -10,7 +10,7 @@ import { keepalivedUnit, NGINX, nginxUnit, VRRP } from "../../services/node-agen
 import { BOOT_UNIT } from "../../services/node-agent/agent/drivers/firewall/firewall.js";
 import { UNIT_FOLDER } from "../../services/node-agent/agent/drivers/host/boot-unit.js";
 import { KEEP_OFF } from "../../services/node-agent/agent/drivers/kernel/swap.js";
-import { BOOT_FILES } from "../../services/node-agent/agent/drivers/pod-network/configs.js";
+import { bootUnitFiles } from "../../services/node-agent/agent/drivers/pod-network/configs.js";
 import { edited } from "../support/edit-text.js";
 import { DEBIAN_NFTABLES_UNIT, RED_HAT_NFTABLES_UNIT } from "../support/nftables-units.js";
 import { scratch } from "../support/scratch.js";
@@ -19,7 +19,10 @@ import { installProgram } from "../support/tools.js";
 
 const OWN_FILES = {
   ...Object.fromEntries(
-    [...BOOT_UNIT, ...KEEP_OFF, ...BOOT_FILES].map(({ path, content }) => [relative(UNIT_FOLDER, path), content]),
+    [...BOOT_UNIT, ...KEEP_OFF, ...bootUnitFiles(undefined)].map(({ path, content }) => [
+      relative(UNIT_FOLDER, path),
+      content,
+    ]),
   ),
   [AGENT_UNIT]: AGENT_UNIT_TEXT,
   [NGINX.unit]: nginxUnit("/bin/true"),
