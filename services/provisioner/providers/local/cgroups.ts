@@ -68,7 +68,10 @@ export async function enterRootCgroup(pid = 0): Promise<void> {
   if (!isUnified()) return;
   await writeFile(join(ROOT, "cgroup.procs"), String(pid)).catch((error: unknown) => {
     // The root that a container sees may take no processes. Hosts that are not nodes still work there.
-    if (codeOf(error) !== "EBUSY") throw error;
+    const takesNoProcesses = codeOf(error) === "EBUSY";
+    // A keeper that has failed at once has left the cause in its log, which this error would hide.
+    const hasEnded = codeOf(error) === "ESRCH";
+    if (!takesNoProcesses && !hasEnded) throw error;
   });
 }
 
