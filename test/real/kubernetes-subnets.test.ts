@@ -112,7 +112,8 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
   });
 
   test("the router drops VRRP and foreign source addresses", async () => {
-    const [from, to] = [worker, farHost].map((host) => placeOf(host).address);
+    const from = placeOf(worker).address;
+    const to = placeOf(farHost).address;
     const counters = `table ip seen {
       counter own {}
       counter refused {}
@@ -145,7 +146,9 @@ describe("a cluster in two routed subnets", await withKubernetesLab(), () => {
     assert.ok((await packetsCounted(router, "cloud", "tunnelled")) > 0);
 
     const pods = await cluster.webPods();
-    const [near, far] = [worker, farHost].map(({ name }) => pods.find(({ spec }) => spec.nodeName === name));
+    const podOn = ({ name }) => pods.find(({ spec }) => spec.nodeName === name);
+    const near = podOn(worker);
+    const far = podOn(farHost);
     assert.equal(await cluster.exec(near, "cat", "/sys/class/net/eth0/mtu"), "1450");
     await cluster.exec(far, "sh", "-c", "head -c 1000000 /dev/zero >/tmp/large");
     const download = `wget -q -T 10 -O - http://${far.status.podIP}:8080/large | wc -c`;

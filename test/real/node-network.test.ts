@@ -15,7 +15,8 @@ const PATIENCE_MS = 90_000;
 
 /** A stand-in for an API server, which answers with its address, and keeps its connections open. */
 const SERVER = `const address = process.argv[1];
-const [key, cert] = ["/tmp/key.pem", "/tmp/cert.pem"].map((path) => require("fs").readFileSync(path));
+const key = require("fs").readFileSync("/tmp/key.pem");
+const cert = require("fs").readFileSync("/tmp/cert.pem");
 const server = require("https").createServer({ key, cert }, (request, response) => response.end(address));
 server.keepAliveTimeout = 0;
 server.listen(6443, address);`;
