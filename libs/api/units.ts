@@ -6,6 +6,9 @@ export const MINUTE_MS = 60 * SECOND_MS;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 
+export const MIB = 1024 ** 2;
+export const GIB = 1024 ** 3;
+
 const DURATION_UNITS: readonly [unit: string, ms: number][] = [
   ["d", DAY_MS],
   ["h", HOUR_MS],

@@ -1,6 +1,7 @@
 // An instance's network interfaces, and the settings with which cloud-init brings them up.
+
 import type { InstanceSpec, NetworkInterface } from "../api/index.js";
-import { sha256 } from "../base/digest.js";
+import { macAddressFor } from "../base/mac-address.js";
 import { subnetsIn } from "./backend.js";
 
 /** One interface of an instance, which joins either a network of the provider or a bridge of the instance's host. */
@@ -16,12 +17,6 @@ type EthernetConfig = Readonly<Record<string, unknown>>;
 
 /** Every network offers a default route. Each later interface's counts for this much less, so the first one's wins. */
 const METRIC_STEP = 100;
-
-/** Returns a locally administered address that stays the same when a start is repeated. */
-function macFor(machineUid: string, space: string): string {
-  const bytes = sha256(`${machineUid} ${space}`).match(/../g) ?? [];
-  return ["02", ...bytes.slice(0, 5)].join(":");
-}
 
 function subnetAddressing(cidr: string, index: number): EthernetConfig {
   const dhcp = cidr.includes(":") ? "dhcp6" : "dhcp4";
@@ -46,7 +41,7 @@ function containerAddressing({ mtu, method, addresses, gateway, dns, routes }: N
 export function linksOf(spec: InstanceSpec, interfaces: readonly NetworkInterface[]): InstanceLink[] {
   const inSubnets = subnetsIn(spec).map(({ id, space, cidr }, index) => ({
     name: `eth${index}`,
-    mac: macFor(spec.machineUid, space),
+    mac: macAddressFor(`${spec.machineUid} ${space}`),
     joins: { network: id },
     addressing: subnetAddressing(cidr, index),
   }));

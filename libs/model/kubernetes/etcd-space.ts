@@ -1,5 +1,7 @@
 // Decides when a member of etcd is full. The agent that makes room and the planner that asks for it must agree on that.
+
 import type { EtcdMemberUsage } from "../../api/index.js";
+import { MIB } from "../../api/units.js";
 
 type Usage = Pick<EtcdMemberUsage, "sizeBytes" | "quotaBytes">;
 
@@ -12,7 +14,6 @@ export const DOES_NOT_FIT = "its data does not fit: ";
 
 /** With less of the quota free than this, the first writes after an alarm would raise it again. */
 const MIN_FREE_PERCENT = 5;
-const MIB = 1024 ** 2;
 
 export function hasRoom({ sizeBytes, quotaBytes }: Usage): boolean {
   return quotaBytes === 0 || sizeBytes <= quotaBytes * (1 - MIN_FREE_PERCENT / 100);

@@ -1,5 +1,5 @@
 // The limits on what one apply or one plan may hold, and the messages that report them.
-const MIB = 1024 * 1024;
+import { MIB } from "../../api/units.js";
 
 export const MAX_APPLY_BYTES = 16 * MIB;
 export const MAX_APPLY_RESOURCES = 20_000;

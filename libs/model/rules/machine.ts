@@ -1,13 +1,13 @@
 // Admits the settings that a Machine and a class's `machine` have in common.
+
 import { deepEqual } from "fast-equals";
 import { Constraints, type MachineClass } from "../../api/index.js";
 import { isLabelValue } from "../../api/labels.js";
+import { MIB } from "../../api/units.js";
 import { quote } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
 import { checkPath } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
-
-const MIB = 1024 * 1024;
 
 export const ARCHITECTURES = ["amd64", "arm64"] as const;
 /** The least memory, and the smallest root disk. A smaller number is probably a size without its unit. */

@@ -1,18 +1,18 @@
 // Gives containers their network interfaces, and allocates their addresses from Subnets.
+
 import { status } from "@grpc/grpc-js";
 import { Life, type Machine, NetworkInterface, type Subnet } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { sha256 } from "../../../libs/base/digest.js";
+import { macAddressFor } from "../../../libs/base/mac-address.js";
 import { addressIn, numberOf, parseNetwork, withoutPrefix } from "../../../libs/base/networks.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import { changesAnything, updateStatus, type Write } from "../../../libs/store/writes.js";
 import { editStatus, type MachineEdit } from "../edits/edit.js";
 import { allBridgesOf, type ContainerPlace, subnetsOn, wantedSpaces } from "./bridges.js";
 
-/** Returns a hardware address that is the same for a repeated start. The `02` marks it as locally administered. */
+/** Returns a hardware address that is the same for a repeated start. */
 function macFor(uid: string, index: number): string {
-  const bytes = sha256(`${uid} ${index}`).slice(0, 10).match(/../g) ?? [];
-  return ["02", ...bytes].join(":");
+  return macAddressFor(`${uid} ${index}`);
 }
 
 /** Returns the address that the container already has in the Subnet, or else the lowest free one of its range. */

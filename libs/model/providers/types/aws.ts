@@ -10,10 +10,11 @@ import {
 } from "../../../api/index.js";
 import type { Whole } from "../../../api/kind.js";
 import { HOUR_MS, isDurationWithin, SECOND_MS } from "../../../api/units.js";
+import { isLoopback } from "../../../base/address.js";
 import { normalNetwork } from "../../../base/networks.js";
 import { quote } from "../../../base/text.js";
 import { isHeldByHosts } from "../../kubernetes/endpoint.js";
-import { ROUTED } from "../../kubernetes/pod-network.js";
+import { podNetworkOf, ROUTED } from "../../kubernetes/pod-network.js";
 import { VIA_PROVIDER } from "../../machine/ingresses.js";
 import type { Field } from "../../manifest/field.js";
 import { admitSecretKey } from "../../rules/files.js";
@@ -32,7 +33,6 @@ const ROOT_DISK_TYPES = ["gp3", "gp2"];
 const NO_ADDRESS = "AWS gives a load balancer a DNS name; remove this";
 
 const REGION = /^[a-z]{2,4}(-[a-z]+)+-\d+$/;
-const LOOPBACK_HOST = /^(127(\.\d+){3}|localhost|\[::1\])$/;
 const INSTANCE_TYPE = /^[a-z][a-z0-9-]*\.[a-z0-9-]+$/;
 const BALANCER_NAME = /^[a-z0-9-]+\/[a-z0-9.-]+$/;
 /** Load balancers allow fewer characters in tags than instances do. */
@@ -53,7 +53,7 @@ function checkIds(prefix: string, ids: readonly string[], field: Field): void {
 
 function checkEndpoint(endpoint: string, field: Field): void {
   const url = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
-  const isLocal = url?.protocol === "http:" && LOOPBACK_HOST.test(url.hostname);
+  const isLocal = url?.protocol === "http:" && isLoopback(`${url.hostname}:`);
   if (url?.protocol !== "https:" && !isLocal) {
     field.report("must be an https URL, or an http URL on loopback, because join tokens are sent to it");
   } else if (url.username || url.password) {
@@ -181,7 +181,7 @@ function checkKubernetesNetwork({ endpoint, network }: InfrastructureSpec, field
   } else if (endpoint?.via === VIA_PROVIDER && endpoint.address !== "") {
     field.at("endpoint", "address").report(NO_ADDRESS);
   }
-  if ((network?.podNetwork || ROUTED) === ROUTED) {
+  if (podNetworkOf(network) === ROUTED) {
     field.at("network", "podNetwork").report("AWS does not route the addresses of pods; set this to vxlan, or to own");
   }
 }

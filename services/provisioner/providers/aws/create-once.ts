@@ -70,7 +70,7 @@ export async function findEvenIfNew<T>(
 }
 
 /** Resolves to a thing that AWS has said that it has made, once it is listed. */
-export async function awaitListed<T>(aws: Session, subject: Subject, find: () => Promise<T | undefined>): Promise<T> {
+async function awaitListed<T>(aws: Session, subject: Subject, find: () => Promise<T | undefined>): Promise<T> {
   const found = await findEvenIfNew(aws, subject, find);
   if (found !== undefined) return found;
   throw new ProviderError("Unreachable", `AWS has made the ${subject.kind}, and does not list it yet`);

@@ -1,13 +1,12 @@
 // Chooses the type of a machine's instance.
+
 import { type InstanceTypeInfo, paginateDescribeInstanceTypes } from "@aws-sdk/client-ec2";
 import type { Constraints, InstanceSpec } from "../../../../libs/api/index.js";
-import { formatSize } from "../../../../libs/api/units.js";
+import { formatSize, MIB } from "../../../../libs/api/units.js";
 import { count } from "../../../../libs/base/text.js";
 import { invalid } from "./errors.js";
 import type { Session } from "./session.js";
 import { filter } from "./tags.js";
-
-const MIB = 1024 ** 2;
 
 const LARGE_SIZES = ["xlarge", "2xlarge", "4xlarge", "8xlarge", "16xlarge"];
 

@@ -1,13 +1,15 @@
 // Finds, describes and terminates a Provider's instances.
+
 import { type Instance as Ec2Instance, paginateDescribeInstances } from "@aws-sdk/client-ec2";
 import { type Hardware, Instance } from "../../../../libs/api/index.js";
+import { GIB } from "../../../../libs/api/units.js";
 import { alone, findEvenIfNew, tokenPrefixOf } from "./create-once.js";
 import type { Subject } from "./creation-log.js";
 import { ignoring } from "./errors.js";
 import { findInstanceTypes } from "./instance-types.js";
 import { despiteLag, type Session, waitFor } from "./session.js";
 import { filter, MACHINE_TAG, ownedBy, tagOf } from "./tags.js";
-import { findByAwsId, GIB } from "./volumes.js";
+import { findByAwsId } from "./volumes.js";
 
 export function instanceSubject(machineUid: string): Subject {
   return { kind: "instance", id: machineUid };

@@ -1,12 +1,14 @@
 // The request with which EC2 launches a machine's instance.
+
 import type { _InstanceType, BlockDeviceMapping, Image, RunInstancesRequest, VolumeType } from "@aws-sdk/client-ec2";
 import type { InstanceSpec } from "../../../../libs/api/index.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
+import { GIB } from "../../../../libs/api/units.js";
 import { invalid } from "./errors.js";
 import { architectureOf } from "./instance-types.js";
 import type { Account } from "./session.js";
 import { MACHINE_TAG, tagsFor } from "./tags.js";
-import { DEFAULT_VOLUME_TYPE, GIB } from "./volumes.js";
+import { DEFAULT_VOLUME_TYPE } from "./volumes.js";
 
 const MAX_USER_DATA_BYTES = 16_384;
 /** The 8 GiB of most images are too little for a node's containers. */

@@ -1,6 +1,8 @@
 // EBS volumes. Oakum knows its own by an id that is in a tag, and a user's by the id that AWS gave them.
+
 import { type Filter, paginateDescribeVolumes, type Volume, type VolumeType } from "@aws-sdk/client-ec2";
 import type { AttachedVolume, VolumeDescription } from "../../../../libs/api/index.js";
+import { GIB } from "../../../../libs/api/units.js";
 import { ProviderError } from "../../../../libs/backends/backend.js";
 import { findAndDelete, findEvenIfNew, findOrCreate, recentIds } from "./create-once.js";
 import type { Subject } from "./creation-log.js";
@@ -8,7 +10,6 @@ import { ignoring, invalid } from "./errors.js";
 import { despiteLag, type Session, waitFor } from "./session.js";
 import { filter, ownedBy, tagOf, tagsFor, VOLUME_TAG } from "./tags.js";
 
-export const GIB = 1024 ** 3;
 export const DEFAULT_VOLUME_TYPE = "gp3";
 
 /** AWS recommends device names from /dev/sdf on. There is a letter for each of a machine's up to 20 volumes. */

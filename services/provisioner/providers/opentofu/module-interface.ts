@@ -1,6 +1,8 @@
 // What oakum gives a module, and what it expects back.
+
 import { Instance, type InstanceSpec, type OpenTofuSettings } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
+import { GIB, MIB } from "../../../../libs/api/units.js";
 import { isAddress } from "../../../../libs/base/networks.js";
 import { quote, suggest } from "../../../../libs/base/text.js";
 import { OPENTOFU_INPUTS } from "../../../../libs/model/providers/types/opentofu.js";
@@ -24,8 +26,6 @@ export const MACHINE_UID_TAG = "oakum/machine-uid";
 const REQUIRED_INPUTS: readonly InputName[] = ["machine_uid", "name", "user_data", "tags"];
 const OUTPUTS = ["id", "addresses", "provider_id"];
 const MAX_ID_LENGTH = 255;
-const MIB = 1024 ** 2;
-const GIB = 1024 ** 3;
 
 export function inputsOf(spec: InstanceSpec): Inputs {
   const { cores = 0, memory = 0, rootDisk = 0, architecture = "" } = spec.constraints ?? {};

@@ -1,9 +1,10 @@
 // The VXLAN device through which pods' packets travel between nodes. It learns nothing and floods nothing. A route
 // leads to the first address of another node's pod network, a neighbour entry gives that address the node's MAC
 // address, and a forwarding entry sends frames for that MAC address to the node.
+
 import { deepEqual } from "fast-equals";
 import type { PodNetwork } from "../../../../../libs/api/index.js";
-import { sha256 } from "../../../../../libs/base/digest.js";
+import { macAddressFor } from "../../../../../libs/base/mac-address.js";
 import { normalAddress, withoutPrefix } from "../../../../../libs/base/networks.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
 
@@ -31,8 +32,7 @@ export type TunnelCommands = Readonly<{ ip: readonly string[]; bridge: readonly 
 
 /** Every node derives the same MAC address from a node's address, so nodes need not tell each other theirs. */
 function macOf(nodeAddress: string): string {
-  const bytes = sha256(normalAddress(nodeAddress)).slice(0, 10).match(/../g) ?? [];
-  return ["02", ...bytes].join(":");
+  return macAddressFor(normalAddress(nodeAddress));
 }
 
 /** No pod is given the first address of its network, so that stands for the node's end of the tunnel. */
